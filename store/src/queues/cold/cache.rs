@@ -59,6 +59,15 @@ impl<K: Copy + Ord, V> Cache<K, V> {
         }
     }
 
+    /// Stops at the first item that is still of use, so that it never walks the whole cache in vain.
+    pub fn remove_oldest_while(&mut self, is_useless: impl Fn(&K, &V) -> bool) {
+        while let Some((_, &key)) = self.by_age.first_key_value()
+            && self.get(&key).is_some_and(|value| is_useless(&key, value))
+        {
+            self.remove(&key);
+        }
+    }
+
     pub fn shrink(&mut self) {
         while self.held_bytes > self.capacity_bytes
             && let Some((_, &key)) = self.by_age.first_key_value()

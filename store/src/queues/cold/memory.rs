@@ -44,6 +44,10 @@ impl Window {
         self.slots[(offset.0 - self.first.offset.0) as usize..].iter().copied()
     }
 
+    fn lies_before(&self, physical: PhysicalOffset) -> bool {
+        self.slots.last().is_none_or(|last| last.physical < physical)
+    }
+
     fn bytes_within(&self, stretch: &Range<u64>) -> u64 {
         let from = self.slots.partition_point(|slot| slot.physical.0 < stretch.start);
         let within = self.slots[from..].iter().take_while(|slot| slot.physical.0 < stretch.end);
@@ -59,6 +63,8 @@ pub(in crate::queues) struct Caches {
     extents: Cache<PhysicalOffset, Rc<Extent>>,
     windows: Cache<Place, Rc<Window>>,
     blocks: Cache<BlockKey, Rc<Vec<u8>>>,
+    /// Where retention has moved the log's start since the last [`Self::shrink`].
+    new_floor: Option<PhysicalOffset>,
 }
 
 impl Caches {
@@ -67,6 +73,7 @@ impl Caches {
             extents: Cache::new(capacity_bytes / 8 * 5),
             windows: Cache::new(capacity_bytes / 8),
             blocks: Cache::new(capacity_bytes / 8 * 2),
+            new_floor: None,
         }
     }
 
@@ -78,6 +85,16 @@ impl Caches {
     pub fn shrink(&mut self) {
         self.extents.shrink();
         self.windows.shrink();
+        // Left to be pushed out, these would make a lightly read broker's memory creep up for days.
+        if let Some(floor) = self.new_floor.take() {
+            self.extents.remove_oldest_while(|_, extent| extent.end() <= floor.0);
+            self.windows.remove_oldest_while(|_, window| window.lies_before(floor));
+            self.blocks.remove_oldest_while(|&(span_start, ..), _| span_start < floor);
+        }
+    }
+
+    pub fn raise_floor(&mut self, floor: PhysicalOffset) {
+        self.new_floor = Some(floor);
     }
 
     pub fn extent_with(&self, slot: &Slot) -> Option<Rc<Extent>> {
@@ -130,5 +147,58 @@ impl Caches {
     pub(super) fn keep_block(&mut self, key: BlockKey, block: Rc<Vec<u8>>) {
         self.blocks.insert(key, block, BLOCK_BYTES);
         self.blocks.shrink();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{QueueKey, TopicId};
+
+    const STARTS: [u64; 3] = [0, 1000, 2000];
+
+    fn place(start: u64) -> Place {
+        Place { key: QueueKey { topic: TopicId(1), queue: 0 }, offset: QueueOffset(start) }
+    }
+
+    /// An extent, a window and a block for each thousand bytes of the log.
+    fn filled() -> Caches {
+        let mut caches = Caches::new(1 << 20);
+        for start in STARTS.map(PhysicalOffset) {
+            let slot = |at| Slot { physical: PhysicalOffset(start.0 + at), size: 500, tag_hash: 0 };
+            let slots = vec![slot(0), slot(500)];
+            caches.keep_window(Rc::new(Window { first: place(start.0), slots }));
+            caches.keep_extent(Rc::new(Extent { start, bytes: vec![0; 1000] }));
+            caches.keep_block((start, 0, 0), Rc::default());
+        }
+        caches
+    }
+
+    /// For each thousand bytes, whether the extent, the window and the block are there.
+    fn kept(caches: &Caches) -> [[bool; 3]; 3] {
+        STARTS.map(|start| {
+            [
+                caches.extent_over(PhysicalOffset(start), start + 1000).is_some(),
+                caches.window_with(place(start)).is_some(),
+                caches.block((PhysicalOffset(start), 0, 0)).is_some(),
+            ]
+        })
+    }
+
+    #[test]
+    fn what_retention_has_deleted_goes_once_its_readers_have_had_their_turn() {
+        let mut caches = filled();
+        caches.raise_floor(PhysicalOffset(1000));
+        assert_eq!(kept(&caches), [[true; 3]; 3]);
+        caches.shrink();
+        assert_eq!(kept(&caches), [[false; 3], [true; 3], [true; 3]]);
+    }
+
+    #[test]
+    fn an_extent_or_a_window_stays_for_its_last_message() {
+        let mut caches = filled();
+        caches.raise_floor(PhysicalOffset(1500));
+        caches.shrink();
+        assert_eq!(kept(&caches), [[false; 3], [true, true, false], [true; 3]]);
     }
 }

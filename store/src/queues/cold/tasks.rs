@@ -135,6 +135,7 @@ impl Tasks {
         let floor = self.shared.view.borrow().floor;
         if std::mem::replace(&mut self.floor, floor) != floor {
             self.shared.device.borrow_mut().close_files();
+            self.shared.caches.borrow_mut().raise_floor(floor);
         }
     }
 
