@@ -1,15 +1,11 @@
 //! The `ringmq` command line.
 
+mod allocator;
 mod commands;
 
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
-
-/// Under large messages, glibc's allocator holds on to more than twice what is in use. It can be told
-/// not to, but then it maps each large buffer anew.
-#[global_allocator]
-static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 
 #[derive(Parser)]
 #[command(version, about)]

@@ -76,7 +76,7 @@ fn resolve(text: &str) -> Result<SocketAddr, String> {
 }
 
 pub fn run(options: Options) -> Result<()> {
-    // First, so that the thread of the log stays on those cores too.
+    // First, so that the threads of the log and the allocator stay on those cores too.
     if let Some(cores) = &options.cores {
         pin_current_thread(&parse_cpu_list(cores).context("--cores")?)?;
     }

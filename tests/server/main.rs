@@ -1,5 +1,6 @@
 //! The real binary, driven with raw frames.
 
+mod allocator;
 mod bad_input;
 mod cpp_client;
 mod crashes;

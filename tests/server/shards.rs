@@ -1,24 +1,10 @@
 //! One store under every arrangement of shards and writer.
 
-use std::fs;
-
 use ringmq_testkit::{Broker, Request};
 
 use crate::support::*;
 
 const QUEUES: u32 = 8;
-
-/// The CPUs that each thread of the broker with this prefix may use.
-fn pins(broker: &mut Broker, prefix: &str) -> Vec<String> {
-    let tasks = fs::read_dir(format!("/proc/{}/task", broker.process().id())).unwrap();
-    let statuses =
-        tasks.filter_map(|task| fs::read_to_string(task.ok()?.path().join("status")).ok());
-    let named = statuses.filter(|status| status.starts_with(&format!("Name:\t{prefix}")));
-    let cpus = |status: String| {
-        status.lines().find_map(|line| line.strip_prefix("Cpus_allowed_list:\t")).map(str::to_owned)
-    };
-    named.filter_map(cpus).collect()
-}
 
 #[test]
 fn the_number_of_shards_may_change_between_starts() {
@@ -30,7 +16,7 @@ fn the_number_of_shards_may_change_between_starts() {
         broker.set_shards(shards);
         broker.set("writerCore", writer);
         broker.launch();
-        let pins = pins(&mut broker, "shard");
+        let pins = pins(broker.process(), "shard");
         assert!(
             pins.len() >= shards && pins.iter().all(|cpu| cpu.parse::<u32>().is_ok()),
             "{pins:?}"

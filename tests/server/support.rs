@@ -1,8 +1,10 @@
+use std::fs;
+
 use ringmq_protocol::body::{ConsumerData, Heartbeat, SubscriptionData};
 use ringmq_protocol::code::{request, response};
 use ringmq_protocol::send::BatchEntry;
 use ringmq_protocol::{Body, properties};
-use ringmq_testkit::{Broker, Connection, Request};
+use ringmq_testkit::{Broker, Connection, Process, Request};
 
 /// The group of [`Request::pull`].
 pub const GROUP: &str = "consumers";
@@ -13,6 +15,18 @@ pub fn with_orders(queues: u32, settings: &[(&str, &str)]) -> (Broker, Connectio
     let mut connection = broker.connect();
     connection.call(Request::create_topic("orders", queues)).succeeded();
     (broker, connection)
+}
+
+/// The CPUs that each thread with this prefix may use.
+pub fn pins(process: &Process, prefix: &str) -> Vec<String> {
+    let tasks = fs::read_dir(format!("/proc/{}/task", process.id())).unwrap();
+    let statuses =
+        tasks.filter_map(|task| fs::read_to_string(task.ok()?.path().join("status")).ok());
+    let named = statuses.filter(|status| status.starts_with(&format!("Name:\t{prefix}")));
+    let cpus = |status: String| {
+        status.lines().find_map(|line| line.strip_prefix("Cpus_allowed_list:\t")).map(str::to_owned)
+    };
+    named.filter_map(cpus).collect()
 }
 
 pub fn properties(pairs: &[(&str, &str)]) -> String {

@@ -15,6 +15,8 @@ use anyhow::Result;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::flag;
 
+use crate::allocator;
+
 const POLL_PERIOD: Duration = Duration::from_millis(100);
 
 pub struct Serving {
@@ -50,6 +52,7 @@ impl Serving {
 
     /// Returns on a signal, or once `has_failed`.
     pub fn wait(&self, mut has_failed: impl FnMut() -> bool) {
+        allocator::release_in_background();
         while !self.should_stop() && !has_failed() {
             thread::sleep(POLL_PERIOD);
         }
