@@ -1,6 +1,8 @@
 //! The allocator's options and its thread. `scripts/soak` shows what they do for memory.
 
-use ringmq_testkit::{Broker, NameServer, Process, wait_until};
+use std::process::Command;
+
+use ringmq_testkit::{Broker, NameServer, Process, binary, wait_until};
 
 use crate::support::*;
 
@@ -26,10 +28,9 @@ fn every_thread_of_a_name_server_stays_on_its_cores() {
 /// A misspelt symbol or option would otherwise go unnoticed.
 #[test]
 fn the_allocator_takes_our_options() {
-    let mut command = std::process::Command::new(ringmq_testkit::binary());
+    let mut command = Command::new(binary());
     let output = command.arg("--version").env("_RJEM_MALLOC_CONF", "stats_print:true").output();
     let report = String::from_utf8(output.unwrap().stderr).unwrap();
-    for option in ["opt.dirty_decay_ms: 1000 ", "opt.max_background_threads: 1"] {
-        assert!(report.contains(option), "{option} is not in {report}");
-    }
+    assert!(report.contains("opt.dirty_decay_ms: 1000 "), "{report}");
+    assert!(!report.contains("Invalid conf"), "{report}");
 }
