@@ -1,7 +1,5 @@
 //! The settings of the disk's rings: each works, or says why not.
 
-use std::fs;
-
 use ringmq_testkit::{Broker, Process, Request, confine};
 
 use crate::support::*;
@@ -45,14 +43,10 @@ fn io_workers_run_on_their_cores() {
     let [shard, workers] = [allowed[0], allowed[allowed.len() - 1]].map(|cpu| cpu.to_string());
     let settings = [("shardCores", &*shard), ("writerCore", "shared"), ("ioWorkerCores", &workers)];
     let (mut broker, mut link) = with_orders(1, &settings);
-    let tasks = format!("/proc/{}/task", broker.process().id());
-    ringmq_testkit::wait_for("a worker on ioWorkerCores", || {
+    ringmq_testkit::wait_until("a worker on ioWorkerCores", || {
         // Each flush needs a worker, and an idle one ends.
         link.call(Request::send("orders", 0, b"x")).succeeded();
-        let tasks = fs::read_dir(&tasks).unwrap().flatten();
-        let mut statuses = tasks.filter_map(|it| fs::read_to_string(it.path().join("status")).ok());
-        let confined = format!("Cpus_allowed_list:\t{workers}\n");
-        statuses.find(|status| status.contains("iou-wrk") && status.contains(&confined))
+        pins(broker.process(), "iou-wrk").contains(&workers)
     });
 }
 
